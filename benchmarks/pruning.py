@@ -12,7 +12,7 @@ from treeserve.errors import OptionError
 from treeserve.learn.options import BY_ALPHA, PRUNINGS, Options, settle
 from treeserve.learn.pruning.methods import Case, prune
 from treeserve.learn.sample import Sample
-from treeserve.learn.single import grow_tree
+from treeserve.learn.single import grow_trees
 
 ROWS = 100_000
 
@@ -33,11 +33,11 @@ def slowest_first(algorithm: str, whole: Sample) -> list[Result]:
             sample, held = (
                 whole.hold_out(0.25, 0) if options.needs_held_out_rows else (whole, whole)
             )
-            grow = partial(grow_tree, options, held)
-            case = Case(grow(sample), sample, held, options, grow)
+            grow = partial(grow_trees, options, held)
+            case = Case(*grow([sample]), sample, held, options, grow)
             prune(case)
             pruning_time = best_seconds(partial(prune, case), 0.3)
-            growing_time = best_seconds(partial(grow, sample), 0.5)
+            growing_time = best_seconds(partial(grow, [sample]), 0.5)
             title = f"{pruning}, {algorithm} {task}"
             results.append(Result(title, pruning_time, "s", "growing", growing_time, 1.0))
     return sorted(results, key=lambda result: result.ratio)

@@ -10,7 +10,7 @@ from treeserve.learn.pruning import methods
 from treeserve.learn.pruning.ladder import by_weakest_link
 from treeserve.learn.pruning.optimal import BestOfEachSize
 from treeserve.learn.sample import Sample
-from treeserve.learn.single import fit_tree, grow_tree
+from treeserve.learn.single import fit_tree, grow_trees
 from treeserve.trees.invariants import check
 
 CLASSIFIERS = ["cart", "c45", "id3"]
@@ -32,7 +32,7 @@ class Case:
             )
             self.options = replace(self.options, min_samples_leaf=8)
         self.sample = Sample.of(self.data)
-        self.grown = grow_tree(self.settled(), self.sample, self.sample)
+        (self.grown,) = grow_trees(self.settled(), self.sample, [self.sample])
         self.tree, self.twin = self.grown.tree, nested(self.grown.tree)
         self.reach = twins.rows_by_node(self.tree, self.data)
         self.counts = self.reach @ (self.data.y[:, None] == np.arange(3))
@@ -232,3 +232,19 @@ def test_a_split_must_gain_on_held_out_rows(any_case, least):
 
     expected = outline(any_case.tree, twins.top_down(any_case.twin, should_cut))
     assert any_case.pruned(pruning="none", min_validation_gain=least) == expected
+
+
+@pytest.mark.parametrize("learner", [*CLASSIFIERS, "regression"])
+@pytest.mark.parametrize("seed", range(4))
+def test_folds_that_grow_side_by_side_are_those_grown_alone(learner, seed):
+    n_classes = 3 if learner in CLASSIFIERS else 0
+    # 28 categories are too many for C4.5's average in the smaller folds only.
+    data = random_dataset(seed, 120, n_classes, 0.1 * (seed % 2), (4, 28), weighted=seed == 3)
+    options = settle(Options(algorithm=learner.replace("regression", "cart")), data.schema.task)
+    sample, rng = Sample.of(data), np.random.default_rng(seed)
+    folds = [sample.only(rng.random(120) < share) for share in (0.9, 0.9, 0.6, 0.6, 0.6, 1)]
+    for fold, together in zip(folds, grow_trees(options, sample, folds), strict=True):
+        (alone,) = grow_trees(options, sample, [fold])
+        assert outline(together.tree) == outline(alone.tree)
+        np.testing.assert_allclose(together.tree.value, alone.tree.value)
+        np.testing.assert_allclose(together.impurity, alone.impurity, atol=1e-9)

@@ -1,6 +1,7 @@
 """Choose among the single trees by cross-validation."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from treeserve.learn.pruning.held_out import RISKS
 from treeserve.learn.pruning.methods import typical_alphas
 from treeserve.learn.sample import Sample
 from treeserve.learn.scores import row_losses
-from treeserve.learn.single import fit_tree, grow_tree
+from treeserve.learn.single import fit_tree, grow_trees
 from treeserve.learn.trials import as_trial, cross_validate
 
 # Few on purpose: with more to choose from, the choice fits the folds' noise and does worse.
@@ -122,7 +123,7 @@ def _typical_alpha(fitted: Fitted) -> float:
 
 
 class _Remembering:
-    """Grows trees as `grow_tree` does, but only once for any one set of rows."""
+    """Grows trees as `grow_trees` does, but only once for any one set of rows."""
 
     def __init__(self) -> None:
         self._grown: dict[bytes, Grown] = {}
@@ -130,8 +131,8 @@ class _Remembering:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()  # a cluster's worker starts afresh
 
-    def __call__(self, options: Options, held: Sample, sample: Sample) -> Grown:
-        rows = np.packbits(sample.count > 0).tobytes()
-        if rows not in self._grown:
-            self._grown[rows] = grow_tree(options, held, sample)
-        return self._grown[rows]
+    def __call__(self, options: Options, held: Sample, samples: Sequence[Sample]) -> list[Grown]:
+        keys = [np.packbits(sample.count > 0).tobytes() for sample in samples]
+        new = {key: s for key, s in zip(keys, samples, strict=True) if key not in self._grown}
+        self._grown.update(zip(new, grow_trees(options, held, list(new.values())), strict=True))
+        return [self._grown[key] for key in keys]

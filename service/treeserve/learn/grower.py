@@ -1,7 +1,8 @@
 """The one growth loop. It splits a whole frontier of nodes at each step."""
 
-from collections.abc import Generator
-from typing import NamedTuple
+from collections.abc import Generator, Sequence
+from itertools import groupby
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,9 +12,13 @@ from treeserve.learn.frontier import Frontier, Move, divide
 from treeserve.learn.grown import Grown
 from treeserve.learn.rules import ONE_EACH, SLACK, Rules
 from treeserve.learn.sample import Sample
-from treeserve.learn.search import ExactSearch, Search, Splits
-from treeserve.learn.thresholds import midpoints, observed_below, on_midnights
+from treeserve.learn.search import ExactSearch, Search, Splits, averaged_features
+from treeserve.learn.thresholds import lower_to_observed, midpoints, on_midnights
 from treeserve.trees.tree import LEAF, MULTIWAY, SUBSET, THRESHOLD, Tree, joined
+
+Item = TypeVar("Item")
+
+_MOST_TREES_IN_A_BATCH = 25
 
 
 class _Piece(NamedTuple):
@@ -63,7 +68,7 @@ def grow(
             n_nodes += n_children
         del summary, move  # each level's arrays of rows go before the next level's come
         if not forks:
-            return _join(pieces, sample, rules)
+            return _join(pieces, sample)
 
         fork = forks.pop()
         (frontier, move), search = next(fork.batches), fork.search
@@ -73,6 +78,35 @@ def grow(
             fork.batches.close()
         else:
             forks.append(fork._replace(next_node=next_node))
+
+
+def grow_each(samples: Sequence[Sample], rules: Rules) -> list[Grown]:
+    """The exact tree of each of some samples of one table, grown side by side where they can be."""
+    groups = groupby(samples, lambda sample: averaged_features(sample).tolist())
+    growns = [grown for _, alike in groups for grown in _side_by_side(list(alike), rules)]
+    if rules.is_c45:
+        for grown, sample in zip(growns, samples, strict=True):
+            lower_to_observed(grown.tree, sample)
+    return growns
+
+
+def in_batches(
+    trees: Sequence[Item], n_rows: int, n_columns: int, room: int
+) -> list[Sequence[Item]]:
+    """As many trees at a time as can grow side by side in `room` bytes, and at least one."""
+    per_tree = n_rows * (8 * n_columns + 64)  # a row's keys, and what a level holds beside them
+    size = int(np.clip(room // per_tree, 1, _MOST_TREES_IN_A_BATCH))
+    return [trees[first : first + size] for first in range(0, len(trees), size)]
+
+
+def _side_by_side(samples: list[Sample], rules: Rules) -> list[Grown]:
+    first = samples[0]
+    if len(samples) == 1:
+        return [grow(first, rules)]
+    roots = Frontier.root(*(sample.count for sample in samples))
+    starts = zip(samples, roots.bounds.tolist(), strict=False)
+    keys = np.hstack([first.columns.keys(sample.count > 0) + start for sample, start in starts])
+    return grow(first, rules, ExactSearch(first, rules, keys), roots).apart(first.n_categories)
 
 
 def _may_split(summary: Summary, rules: Rules, depth: int) -> Bools:
@@ -102,7 +136,7 @@ def _nodes(
     )
 
 
-def _join(pieces: list[_Piece], sample: Sample, rules: Rules) -> Grown:
+def _join(pieces: list[_Piece], sample: Sample) -> Grown:
     _, growns, highs = zip(*sorted(pieces, key=lambda piece: piece.first_node), strict=True)
     trees, *statistics = zip(*growns, strict=True)
     tree = joined(trees)
@@ -112,8 +146,6 @@ def _join(pieces: list[_Piece], sample: Sample, rules: Rules) -> Grown:
     is_date = np.array([column.kind == "date" for column in sample.schema.features])
     if (dates := is_date[tree.feature[cuts]]).any():
         threshold[dates] = on_midnights(threshold[dates], tree.threshold[cuts[dates]])
-    if rules.is_c45:
-        threshold = observed_below(threshold, tree.feature[cuts], sample)
     tree.threshold[cuts] = threshold
     answer_for_empty_branches(tree)
     return Grown(tree, *map(np.concatenate, statistics))

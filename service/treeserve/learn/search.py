@@ -64,9 +64,7 @@ class ExactSearch:
         self.n_categories = sample.n_categories
         self.has_numbers, self.has_categories = not self.n_categories.all(), self.n_categories.any()
         self.keys = sample.columns.keys(sample.count > 0) if keys is None else keys
-        # A feature with nearly a category to a row would drag C4.5's average gain up.
-        is_modest = self.n_categories < 0.3 * sample.count.sum() - 1e-6
-        self.is_averaged = is_modest | (not is_modest.any())
+        self.is_averaged = averaged_features(sample)
 
     def splits(self, frontier: Frontier, summary: Summary, is_open: Bools) -> Splits:
         found = self.candidates(frontier, summary, self.line_up(frontier, is_open))
@@ -122,6 +120,12 @@ class ExactSearch:
         score_categories(
             *columns, summary.rows, summary.tally, self.rules, groups, found, start, subsets
         )
+
+
+def averaged_features(sample: Sample) -> Bools:
+    """Those that count in C4.5's average gain, which one with a category to a row would drag up."""
+    is_modest: Bools = sample.n_categories < 0.3 * sample.count.sum() - 1e-6
+    return is_modest | (not is_modest.any())
 
 
 @kernel

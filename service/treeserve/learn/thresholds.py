@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from treeserve.arrays import Floats, Ints
+from treeserve.arrays import Floats
 from treeserve.learn.sample import Sample
+from treeserve.trees.tree import THRESHOLD, Tree
 
 LARGEST = np.finfo(np.float64).max
 _DAY = 86_400
@@ -28,11 +29,10 @@ def on_midnights(threshold: Floats, low: Floats) -> Floats:
     return np.where(midnight >= low, midnight, threshold)
 
 
-def observed_below(threshold: Floats, feature: Ints, sample: Sample) -> Floats:
-    """C4.5's thresholds: the largest training values that are not above the given ones."""
-    lowered = threshold.copy()
-    for tested in set(feature.tolist()):
-        rows, own = sample.columns.rows(tested), feature == tested
-        values = sample.x[rows[sample.count[rows] > 0], tested]
-        lowered[own] = values[values.searchsorted(threshold[own], "right") - 1]
-    return lowered
+def lower_to_observed(tree: Tree, sample: Sample) -> None:
+    """C4.5's thresholds: the largest training values that are not above the midpoints."""
+    is_cut, is_counted = tree.kind == THRESHOLD, sample.count > 0
+    for tested in set(tree.feature[is_cut].tolist()):
+        rows, own = sample.columns.rows(tested), is_cut & (tree.feature == tested)
+        values = sample.x[rows[is_counted[rows]], tested]
+        tree.threshold[own] = values[values.searchsorted(tree.threshold[own], "right") - 1]

@@ -10,7 +10,7 @@ from treeserve.data.dataset import Dataset
 from treeserve.data.values import counted
 from treeserve.learn.ensembles.boosting import fit_boosting
 from treeserve.learn.fitted import Announce, Fitted
-from treeserve.learn.grower import grow
+from treeserve.learn.grower import grow, grow_each
 from treeserve.learn.options import Options, settle
 from treeserve.learn.pruning.methods import Case, prune
 from treeserve.learn.rules import rules_for
@@ -42,7 +42,7 @@ def fit_distilled(sample: Sample, options: Options, announce: Announce) -> Fitte
     rules = rules_for(replace(options, **{name: n and n * per_row for name, n in sizes.items()}))
     grown = grow(lesson, rules)
     pruning = _pruning(options, lesson, n_rows, grown.impurity[0] / grown.mass[0])
-    pruned, steps = prune(Case(grown, lesson, lesson, pruning, partial(grow, rules=rules)))
+    pruned, steps = prune(Case(grown, lesson, lesson, pruning, partial(grow_each, rules=rules)))
     tree = pruned.tree._replace(weight=pruned.tree.weight / per_row)
 
     fitted = Fitted((tree,), pruning, grown.tree.n_leaves, pruning_steps=steps)

@@ -1,5 +1,6 @@
 """A random forest: unpruned trees on bootstrap rows, each split among a few random features."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -11,7 +12,7 @@ from treeserve.card import Scores
 from treeserve.learn.ensembles.drawn import DrawnSearch
 from treeserve.learn.fitted import Announce, Fitted
 from treeserve.learn.frontier import Frontier
-from treeserve.learn.grower import grow
+from treeserve.learn.grower import grow, in_batches
 from treeserve.learn.options import Options
 from treeserve.learn.parallel import each
 from treeserve.learn.rules import rules_for
@@ -20,8 +21,8 @@ from treeserve.learn.scores import score_outputs
 from treeserve.trees.evaluator import Evaluator
 from treeserve.trees.tree import Tree
 
-_KEYS_IN_A_BATCH, _MOST_TREES_IN_A_BATCH = 1_000_000, 25
-"""Trees of a small table grow side by side, to share the growth loop's Python."""
+_ROOM = 12 << 20
+"""Bytes for trees that grow side by side, to share the growth loop's Python."""
 
 
 def fit_forest(sample: Sample, options: Options, announce: Announce) -> Fitted:
@@ -31,8 +32,7 @@ def fit_forest(sample: Sample, options: Options, announce: Announce) -> Fitted:
     n_features = len(sample.schema.features)
     usual = np.sqrt(n_features) if sample.n_classes else n_features / 2
     n_tried = int(np.ceil(options.max_features * n_features if options.max_features else usual))
-    size = int(np.clip(_KEYS_IN_A_BATCH // (n_tried * len(sample.rows)), 1, _MOST_TREES_IN_A_BATCH))
-    batches = [range(n_trees)[first : first + size] for first in range(0, n_trees, size)]
+    batches = in_batches(range(n_trees), len(sample.rows), n_tried, _ROOM)
     trees = tuple(chain(*each(partial(_grow_batch, options, n_tried), sample, batches, options)))
     return Fitted(trees, options, sum(tree.n_leaves for tree in trees))
 
@@ -51,10 +51,12 @@ def out_of_bag_scores(forest: Fitted, sample: Sample) -> Scores | None:
     return score_outputs(outputs, sample.dataset(answered, sample.count), "out-of-bag answers")
 
 
-def _grow_batch(options: Options, n_tried: int, sample: Sample, numbers: range) -> list[Tree]:
+def _grow_batch(
+    options: Options, n_tried: int, sample: Sample, numbers: Sequence[int]
+) -> list[Tree]:
     bootstraps = (sample.count * _draws(sample, options.seed, number) for number in numbers)
     roots, rules = Frontier.root(*bootstraps), rules_for(options)
-    rng = np.random.default_rng([options.seed, numbers.start, 1])
+    rng = np.random.default_rng([options.seed, numbers[0], 1])
     search = DrawnSearch(sample, rules, roots, n_tried, rng)
     return [grown.tree for grown in grow(sample, rules, search, roots).apart(sample.n_categories)]
 

@@ -1,6 +1,6 @@
 """The pruning methods, by name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 from treeserve.arrays import Bools, Floats, Ints
 from treeserve.card import PruningStep
 from treeserve.learn.criteria import ENTROPY, GINI, impurity_of
+from treeserve.learn.grower import in_batches
 from treeserve.learn.grown import Grown
 from treeserve.learn.options import BY_ALPHA, Options
 from treeserve.learn.parallel import each
@@ -26,6 +27,10 @@ from treeserve.learn.pruning.ladder import by_best_score, by_weakest_link
 from treeserve.learn.pruning.optimal import BestOfEachSize
 from treeserve.learn.sample import Sample
 
+Regrow = Callable[[Sequence[Sample]], list[Grown]]
+
+_ROOM = 2 << 20
+"""Bytes for folds that grow side by side. Those of a larger table do better in threads."""
 _MOST_STEPS_KEPT = 200
 _MOST_SIZES_TRIED = 2048
 """Beyond this, `optimal` tries only the cost-complexity sizes, which keeps its time linear."""
@@ -40,7 +45,7 @@ class Case:
     held: Sample
     """Rows that the tree did not learn from, if the options call for any."""
     options: Options
-    regrow: Callable[[Sample], Grown]
+    regrow: Regrow
 
 
 class Pruned(NamedTuple):
@@ -183,18 +188,22 @@ def typical_alphas(alphas: Floats) -> Floats:
 def _cross_validate(case: Case, alphas: Floats) -> tuple[Floats, Floats]:
     """The mean held-out loss of each step of the ladder, and its standard error."""
     folds = case.sample.folds(case.options.folds or 10, case.options.seed)
-    try_fold = partial(_fold_losses, case.regrow, case.options, typical_alphas(alphas))
-    loss, squared = np.sum(each(try_fold, case.sample, folds, case.options), axis=0)
+    batches = in_batches(folds, len(case.sample.rows), case.sample.x.shape[1], _ROOM)
+    try_folds = partial(_fold_losses, case.regrow, case.options, typical_alphas(alphas))
+    loss, squared = np.sum(each(try_folds, case.sample, batches, case.options), axis=0)
     return mean_and_error(loss, squared, case.sample)
 
 
 def _fold_losses(
-    regrow: Callable[[Sample], Grown], options: Options, alphas: Floats, sample: Sample, held: Bools
-) -> list[Floats]:
-    grown = regrow(sample.only(~held))
-    ladder = by_weakest_link(grown.tree, _risk(grown, options))
-    losses = node_losses(grown.tree, sample.only(held), _blend(options))
-    return [ladder.totals(amount, alphas) for amount in losses]
+    regrow: Regrow, options: Options, alphas: Floats, sample: Sample, folds: Sequence[Bools]
+) -> Floats:
+    """[2, alphas]: the sums of the folds' held-out losses, and of their squares."""
+    sums = np.zeros((2, len(alphas)))
+    for held, grown in zip(folds, regrow([sample.only(~held) for held in folds]), strict=True):
+        ladder = by_weakest_link(grown.tree, _risk(grown, options))
+        losses = node_losses(grown.tree, sample.only(held), _blend(options))
+        sums += [ladder.totals(amount, alphas) for amount in losses]
+    return sums
 
 
 def _last_best(losses: Floats, allowance: float = 0.0) -> int:
