@@ -114,15 +114,27 @@ class Evaluator:
 
     def _in_chunks(self, work: Callable[[int, int], None], n_rows: int) -> None:
         """Call work(first, last) over all the rows, on threads if there are enough of them."""
-        firsts = range(0, n_rows, self._chunk)
-        threads = (self._threads or usable_cores()) if len(firsts) > 1 else 1
-        if threads == 1:
-            for first in firsts:
-                work(first, min(first + self._chunk, n_rows))
+        if n_rows <= self._chunk:
+            work(0, n_rows)
             return
+        n_chunks = -(-n_rows // self._chunk)
+        threads = min(self._threads or usable_cores(), n_chunks)
+        n_chunks += -n_chunks % threads  # so that the threads finish together
+        turns = iter(range(n_chunks))
+
+        def take_turns() -> None:
+            try:
+                for turn in turns:
+                    work(n_rows * turn // n_chunks, n_rows * (turn + 1) // n_chunks)
+            finally:
+                list(turns)  # after an error or Ctrl-C, the other threads find none left
+
         # A pool that outlived the call would not survive a server's fork.
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(work, firsts, [*firsts[1:], n_rows]))
+            helpers = [pool.submit(take_turns) for _ in range(threads - 1)]
+            take_turns()
+        for helper in helpers:
+            helper.result()
 
     def _infinity_error(self, x: Matrix) -> DataError:
         row, feature = (int(at) for at in np.argwhere(np.isinf(x))[0])

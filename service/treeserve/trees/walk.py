@@ -59,16 +59,20 @@ def add_values(
         stops = lanes[2, : len(block)]
         found = _survey(cells, stride, first + start, len(block))
         for tree in range(len(trees.roots)):
-            _descend(rows, stride, trees, tree, found, lanes, stops)
+            if stride[1] == 1 and not found:  # as constants, these save an eighth of the time
+                _descend(rows, (stride[0], 1), trees, tree, 0, lanes, stops)
+            else:
+                _descend(rows, stride, trees, tree, found, lanes, stops)
             output = tree * width % sums.shape[1]
-            if found or len(leaves.terms):
+            if (found and len(pending)) or len(leaves.terms):
                 for row, stop in enumerate(stops):
                     own = rows[row * stride[0] :]
                     _add_mixture(own, stride[1], trees, leaves, stop, pending, block[row, output:])
             else:
                 for k in range(width):
+                    totals, values = block[:, output + k], leaves.value[:, k]
                     for row in range(len(stops)):
-                        block[row, unsigned(output + k)] += leaves.value[stops[row], k]
+                        totals[row] += values[stops[row]]
         held |= found
     return held
 
