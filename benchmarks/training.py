@@ -33,7 +33,7 @@ DEPTH_10 = {
     "XGBoost, binned": {**ONE_ROUND, "tree_method": "hist"},
     "LightGBM": {**ONE_ROUND, "num_leaves": 1024, "min_data_in_leaf": 1},
 }
-FULL_DEPTH = {"scikit-learn": SCIKIT_TREE, "YDF": {**YDF_TREE, "max_depth": -1}, "rpart": {}}
+FULL_DEPTH = {"scikit-learn": SCIKIT_TREE, "YDF": {**YDF_TREE, "max_depth": -1}}
 FORESTS = {
     "scikit-learn": {"estimator": "RandomForestClassifier"},
     "YDF": {
@@ -71,12 +71,9 @@ WORKLOADS = [
         DEPTH_10,
         {"scikit-learn": 15, "LightGBM": 1},
     ),
-    Workload(
-        "CART, full depth",
-        100_000,
-        UNPRUNED,
-        FULL_DEPTH,
-        {"scikit-learn": 15, "YDF": 5, "rpart": 5},
+    Workload("CART, full depth", 100_000, UNPRUNED, FULL_DEPTH, {"scikit-learn": 15, "YDF": 5}),
+    Workload(  # as deep as rpart can go
+        "CART, depth 30", 100_000, {**UNPRUNED, "max_depth": 30}, {"rpart": {}}, {"rpart": 5}
     ),
     Workload(
         "CART, 10-fold pruning",
