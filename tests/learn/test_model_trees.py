@@ -63,6 +63,36 @@ def test_a_piecewise_linear_function_is_recovered(seed):
     np.testing.assert_allclose(model.predict(fresh), truth(fresh), atol=1e-6)
 
 
+def gap_means_zero(rng, x):
+    is_gap = rng.random(len(x)) < 0.17
+    x[:, 0] = np.where(is_gap, np.nan, 6 + 1.5 * x[:, 0])
+    return np.nan_to_num(x[:, 0])
+
+
+def gap_is_a_step(rng, x):
+    x[rng.random(len(x)) < 0.3, 0] = np.nan
+    return 10 * np.isnan(x[:, 0]) + 2 * x[:, 1]
+
+
+def code_for_unknown(rng, x):
+    x[rng.random(len(x)) < 0.1, 0] = -999
+    return np.where(x[:, 0] == -999, 0, 3 * x[:, 0]) + x[:, 1]
+
+
+def steep_tail(rng, x):
+    return 5 * np.maximum(x[:, 0] - 1, 0) + x[:, 1]
+
+
+@pytest.mark.parametrize("truth", [gap_means_zero, gap_is_a_step, code_for_unknown, steep_tail])
+@pytest.mark.parametrize("seed", range(3))
+def test_two_regimes_are_learned_to_within_the_noise(truth, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(3400, 6))
+    y = truth(rng, x)
+    model = treeserve.train(x[:400], y[:400] + rng.normal(0, 0.3, 400), algorithm="model-tree")
+    assert np.sqrt(np.mean((model.predict(x[400:]) - y[400:]) ** 2)) < 0.2
+
+
 def test_a_weight_is_so_many_copies():
     data = bent(0, 500, weighted=True)
     copies = data.take(np.repeat(np.arange(500), data.weight.astype(int)))

@@ -1,7 +1,8 @@
 """A linear model for every node, each a ridge fit that is drawn towards its parent's.
 
 A node with few rows so keeps its parent's slopes, and one with many finds its own. The pull is
-in proportion to the node's own noise, so it vanishes where the target really is linear.
+in proportion to the node's own noise, so it vanishes where the target really is linear. And
+it lets go of a slope that has clearly changed, since the prior on a change is Student's t.
 """
 
 from typing import NamedTuple
@@ -19,8 +20,10 @@ from treeserve.learn.rules import Rules
 from treeserve.learn.sample import Sample
 from treeserve.trees.tree import TERM, Tree
 
-_PULL = 15
+_PULL = 40
 """How many rows the parent's model counts as, where the node is as noisy as its parent."""
+_TAILS = 3
+"""The prior's degrees of freedom. A change of over about four standard errors goes free."""
 _REACH = 0.25
 """How far beyond a node's own values a term follows its input, as a share of their range."""
 _NEGLIGIBLE = 0.02
@@ -71,18 +74,18 @@ def _fit(local: Design, frontier: Frontier, parents: _Models | None) -> tuple[_M
 
     # In standardised units. A slope is held as firmly as the parent's wider spread would hold it.
     scale = np.where(local.scale > 0, local.scale, np.inf)
-    prior, noise = parents.slope * local.scale, parents.noise
+    prior = parents.slope * local.scale
     firmness = np.where(local.scale > 0, np.clip(parents.scale / scale, 1, 1e3) ** 2, 1)
+    usual = parents.noise[:, None] / (_PULL * firmness) + 1e-300  # the square of a usual change
     surprise = (zy - np.einsum("nij,nj->ni", zz, prior))[..., None]
     jitter = 1e-12 * (mass + np.einsum("nii->n", zz))  # so that collinear inputs still solve
-    for _ in range(12):  # the noise sets the pull, and the fit then measures the noise
-        pull = _PULL * noise / np.maximum(parents.noise, 1e-300) + jitter
-        ridge = pull[:, None] * firmness
+    ridge = np.ones_like(usual) + jitter[:, None]
+    for _ in range(12):  # from a loose fit: each measures the noise and the changes for the next
         change = np.linalg.solve(zz + ridge[..., None] * np.eye(n_inputs), surprise)[..., 0]
         penalised = squared_error(prior + change) + (ridge * change**2).sum(axis=1)
-        before, noise = noise, penalised / np.maximum(mass - 1, 1)
-        if (noise >= 0.8 * before).all():
-            break
+        noise = penalised / np.maximum(mass - 1, 1)
+        expected = (_TAILS * usual + change**2) / (_TAILS + 1)
+        ridge = noise[:, None] / expected + jitter[:, None]
     beta, negligible = prior + change, _NEGLIGIBLE * np.sqrt(noise) + 1e-9 * np.sqrt(yy / mass)
     beta[np.abs(beta) <= negligible[:, None]] = 0
     return _Models(beta / scale, local.scale, noise), squared_error(beta)

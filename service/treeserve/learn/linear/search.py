@@ -122,16 +122,22 @@ def _split_numbers(
     keys: Keys, rows: Rows, sums: Floats, fits: _Fits, tolerance: Any
 ) -> tuple[Any, int, int]:
     """The least error, how many known values then go left, and the missing values' branch."""
-    n_gaps = 0
+    n_gaps, least, queue = 0, fits.least, fits.queue[: len(keys)]
     while rank_of(keys[len(keys) - 1 - n_gaps]) == MISSING_RANK:
         n_gaps += 1
-    error, cut, left_mass = _best_cut(keys, 1, rows, sums, fits, tolerance)
+    known, gaps = _count(keys[: len(keys) - n_gaps], rows), _count(keys[len(keys) - n_gaps :], rows)
+    # Gaps do not count towards a side's size: among them a fit can absorb any one known value.
+    error, cut, left_mass = _best_cut(keys, least, known - least, rows, sums, fits, tolerance)
     if not n_gaps:
         return error, cut, heavier_side(left_mass, sums[0, 0])
-    queue = fits.queue[: len(keys)]
+    if min(known, gaps) >= least:  # the gaps alone, against all the rest
+        apart, at_gaps, _ = _best_cut(keys, known, known, rows, sums, fits, tolerance)
+        if apart < error - tolerance:
+            error, cut = apart, at_gaps
     for at in range(len(keys)):
         queue[at] = keys[at - n_gaps]  # the missing values first
-    other_error, other_cut, _ = _best_cut(queue, n_gaps + 1, rows, sums, fits, tolerance)
+    low, high = gaps + least, gaps + known - least
+    other_error, other_cut, _ = _best_cut(queue, low, high, rows, sums, fits, tolerance)
     if other_error < error - tolerance:
         return other_error, other_cut - n_gaps, 0
     return error, cut, 1
@@ -148,7 +154,8 @@ def _split_categories(
         for key in keys[groups.start[group] : groups.start[group + 1]]:
             fits.queue[at] = key
             at += 1
-    error, cut, _ = _best_cut(fits.queue[:at], 1, rows, sums, fits, tolerance)
+    low, high = fits.least, _count(keys, rows) - fits.least
+    error, cut, _ = _best_cut(fits.queue[:at], low, high, rows, sums, fits, tolerance)
     groups.whole[MASS] = sums[0, 0]
     for group in groups.order[:n]:
         groups.goes_left[group] = cut > 0
@@ -158,16 +165,15 @@ def _split_categories(
 
 @kernel
 def _best_cut(
-    queue: Keys, lowest: int, rows: Rows, sums: Floats, fits: _Fits, tolerance: Any
+    queue: Keys, low: Any, high: Any, rows: Rows, sums: Floats, fits: _Fits, tolerance: Any
 ) -> tuple[Any, int, Any]:
     """The least error over the cuts tried, that cut, and the count to its left.
 
-    Cuts are spaced by count, not by key, so that a weight still equals so many copies.
+    That count lies from `low` to `high`. Cuts are spaced by count, not by key, so that a weight
+    still equals so many copies.
     """
-    total, left, work = 0.0, fits.spare[0], fits.spare[1]
-    for key in queue:
-        total += rows.counts[position_of(key)]
-    n_cuts, low, high = min(N_CUTS, max(total // 16, 8)), fits.least, total - fits.least
+    left, work = fits.spare[0], fits.spare[1]
+    n_cuts = min(N_CUTS, max(_count(queue, rows) // 16, 8))
     error, cut, n_left = np.inf, 0, 0.0
     while True:
         step = (high - low) // n_cuts
@@ -177,7 +183,7 @@ def _best_cut(
             if count > high:
                 break
             _add_row(left, fits.design, queue, at - 1)
-            if count >= due and at >= lowest and rank_of(queue[at]) != rank_of(queue[at - 1]):
+            if count >= due and rank_of(queue[at]) != rank_of(queue[at - 1]):
                 both = squared_error(sums, left, False, work) + squared_error(
                     sums, left, True, work
                 )
@@ -187,6 +193,14 @@ def _best_cut(
         if step <= 0 or not (fits.homes_in and cut):
             return error, cut, n_left
         low, high = max(low, n_left - step), min(high, n_left + step)
+
+
+@inlined
+def _count(keys: Keys, rows: Rows) -> Any:
+    total = 0.0
+    for key in keys:
+        total += rows.counts[position_of(key)]
+    return total
 
 
 @inlined
