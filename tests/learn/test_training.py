@@ -147,6 +147,19 @@ def test_auto_takes_a_model_tree_for_a_slope_and_says_what_it_tried():
     assert min(card.trials, key=lambda trial: trial.loss).chosen
 
 
+def test_auto_takes_cart_for_numbers_only_on_a_clear_lead():
+    def trials(seed, truth):
+        rng = np.random.default_rng(seed)
+        x = rng.random((200, 3))
+        return treeserve.train(x, truth(x) + rng.normal(0, 0.1, 200)).card.trials
+
+    for seed in range(3):  # these steps are too small for a model tree's leaves
+        cart, _ = trials(seed, lambda x: 5.0 * (x[:, 0] > 0.95) - 5.0 * (x[:, 0] < 0.05))
+        assert cart.chosen
+    on_noise = [trials(seed, lambda x: 0) for seed in range(12)]
+    assert any(cart.loss < linear.loss and linear.chosen for cart, linear in on_noise)
+
+
 @pytest.mark.parametrize(
     ("options", "pruning"),
     [

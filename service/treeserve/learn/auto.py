@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from treeserve.arrays import Floats
 from treeserve.card import Trial
 from treeserve.declare import changed
 from treeserve.errors import OptionError
 from treeserve.learn.fitted import Announce, Fitted
 from treeserve.learn.grown import Grown
 from treeserve.learn.options import BY_ALPHA, PRUNINGS, Options, settle
-from treeserve.learn.pruning.held_out import RISKS
+from treeserve.learn.pruning.held_out import RISKS, mean_and_error
 from treeserve.learn.pruning.methods import typical_alphas
 from treeserve.learn.sample import Sample
 from treeserve.learn.scores import row_losses
@@ -39,7 +40,8 @@ _MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 30_000, 1_000_000, 3_000
 class _Entrant(NamedTuple):
     fitted: Fitted
     trial: Trial
-    merit: float
+    losses: Floats
+    """What the choice goes by, for each row of the trials."""
 
 
 def fit_best(
@@ -56,7 +58,7 @@ def fit_best(
     for candidate in candidates:
         announce(f"Trying {candidate.algorithm} with {candidate.pruning} pruning")
         entrants.append(_try(trial_sample, _with_folds(candidate, n_folds), n_folds, validation))
-    winner = min(entrants, key=lambda entrant: (entrant.merit, entrant.trial.leaves))
+    winner = _winner(entrants, trial_sample)
     fitted = winner.fitted
     if trial_sample is not sample:
         announce(f"Training {fitted.options.algorithm} on all the rows")
@@ -108,12 +110,24 @@ def _try(sample: Sample, options: Options, n_folds: int, validation: Sample | No
     answers = cross_validate(again, sample, sample.folds(n_folds, options.seed), options)
     seconds = (time.perf_counter() - start) / (n_folds + 1)
     trial = as_trial(options, answers._replace(seconds=seconds), sample)
-    merit = trial.loss
-    if sample.n_classes:
-        held = sample.dataset(answers.answered)
-        brier = np.average(row_losses(answers.outputs, held, "brier"), weights=held.weight)
-        merit += RISKS["blended"].probabilities * float(brier)
-    return _Entrant(fitted, trial, merit if fitted.missed_accuracy is None else np.inf)
+    by = partial(row_losses, answers.outputs, sample.dataset(answers.answered))
+    if not sample.n_classes:
+        return _Entrant(fitted, trial, by("rmse"))
+    return _Entrant(fitted, trial, by("accuracy") + RISKS["blended"].probabilities * by("brier"))
+
+
+def _winner(entrants: list[_Entrant], sample: Sample) -> _Entrant:
+    """The one of least loss, except that a model tree must be beaten by a standard error.
+
+    A narrower lead is usually owed to a few wild rows, and is not kept on new ones.
+    """
+    mass = sample.mass[sample.rows]
+    able = [entrant for entrant in entrants if entrant.fitted.missed_accuracy is None] or entrants
+    best = min(able, key=lambda entrant: (mass @ entrant.losses, entrant.trial.leaves))
+    linear = next((e for e in able if e.fitted.options.algorithm == "model-tree"), best)
+    leads = linear.losses - best.losses
+    lead, error = mean_and_error(np.asarray(mass @ leads), np.asarray(mass @ leads**2), sample)
+    return best if lead >= error else linear
 
 
 def _typical_alpha(fitted: Fitted) -> float:
