@@ -4,6 +4,7 @@ import compileall
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -38,6 +39,7 @@ model = joblib.load("model.joblib")
 labels = model.predict(pandas.read_csv(sys.argv[1])[model.feature_names_in_])
 pandas.DataFrame({"prediction": labels}).to_csv("theirs.csv", index=False)
 """
+ONLY_PARSE = "import sys, pyarrow.csv; pyarrow.csv.read_csv(sys.argv[1])"
 
 
 def run() -> Iterator[Result]:
@@ -91,7 +93,8 @@ def _predict(path: Path, what: str, target: float | None) -> Result:
     command = ["predict", "model", path, "-o", "ours.csv"]
     result = _race(f"predict, {what}", command, PREDICT_SCRIPT, path, target)
     assert path.with_name("ours.csv").read_bytes() == path.with_name("theirs.csv").read_bytes()
-    return result
+    floor = min(run_measured([sys.executable, "-c", ONLY_PARSE, path])[0] for _ in range(3))
+    return replace(result, remark=f"{result.remark}; Arrow alone parses it in {floor:.2f} s")
 
 
 def _memory(path: Path, what: str, table_bytes: int) -> Result:
