@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from treeserve.errors import DataError
+from treeserve.learn.batches import grow_each
 from treeserve.learn.fitted import Fitted
-from treeserve.learn.grower import grow_each
 from treeserve.learn.grown import Grown
 from treeserve.learn.linear.leaves import grow_model_tree
 from treeserve.learn.options import Options

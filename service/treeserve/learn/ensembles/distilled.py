@@ -8,9 +8,10 @@ import numpy as np
 from treeserve.arrays import Floats, Matrix
 from treeserve.data.dataset import Dataset
 from treeserve.data.values import counted
+from treeserve.learn.batches import grow_each
 from treeserve.learn.ensembles.boosting import fit_boosting
 from treeserve.learn.fitted import Announce, Fitted
-from treeserve.learn.grower import grow, grow_each
+from treeserve.learn.grower import grow
 from treeserve.learn.options import Options, settle
 from treeserve.learn.pruning.methods import Case, prune
 from treeserve.learn.rules import rules_for

@@ -9,10 +9,11 @@ import numpy as np
 
 from treeserve.arrays import Floats
 from treeserve.card import Scores
+from treeserve.learn.batches import in_batches
 from treeserve.learn.ensembles.drawn import DrawnSearch
 from treeserve.learn.fitted import Announce, Fitted
 from treeserve.learn.frontier import Frontier
-from treeserve.learn.grower import grow, in_batches
+from treeserve.learn.grower import grow
 from treeserve.learn.options import Options
 from treeserve.learn.parallel import each
 from treeserve.learn.rules import rules_for
@@ -22,7 +23,7 @@ from treeserve.trees.evaluator import Evaluator
 from treeserve.trees.tree import Tree
 
 _ROOM = 12 << 20
-"""Bytes for trees that grow side by side, to share the growth loop's Python."""
+"""Bytes for trees that grow side by side."""
 
 
 def fit_forest(sample: Sample, options: Options, announce: Announce) -> Fitted:

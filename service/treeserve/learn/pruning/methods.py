@@ -9,8 +9,8 @@ import numpy as np
 
 from treeserve.arrays import Bools, Floats, Ints
 from treeserve.card import PruningStep
+from treeserve.learn.batches import in_batches
 from treeserve.learn.criteria import ENTROPY, GINI, impurity_of
-from treeserve.learn.grower import in_batches
 from treeserve.learn.grown import Grown
 from treeserve.learn.options import BY_ALPHA, Options
 from treeserve.learn.parallel import each
