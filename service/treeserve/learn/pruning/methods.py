@@ -188,7 +188,8 @@ def typical_alphas(alphas: Floats) -> Floats:
 def _cross_validate(case: Case, alphas: Floats) -> tuple[Floats, Floats]:
     """The mean held-out loss of each step of the ladder, and its standard error."""
     folds = case.sample.folds(case.options.folds or 10, case.options.seed)
-    batches = in_batches(folds, len(case.sample.rows), case.sample.x.shape[1], _ROOM)
+    room = 0 if case.options.algorithm == "model-tree" else _ROOM  # those grow one at a time
+    batches = in_batches(folds, len(case.sample.rows), case.sample.x.shape[1], room)
     try_folds = partial(_fold_losses, case.regrow, case.options, typical_alphas(alphas))
     loss, squared = np.sum(each(try_folds, case.sample, batches, case.options), axis=0)
     return mean_and_error(loss, squared, case.sample)
